@@ -458,15 +458,15 @@ class Engine:
         return by_document
 
     def stream(
-        self, batches: Iterable[list[Document]], threshold: float | None = None
+        self, batches: Iterable[list[Document]], threshold: float | None = None, is_shard: bool = False
     ) -> Iterator[tuple[list[Document], pl.DataFrame]]:
         """Link batches in parallel, showing progress, and yield each batch with its rows, in order.
 
         An empty batch comes first, so that a writer always has the columns. Documents in a language that cannot be
-        opened are skipped with a warning.
+        opened are skipped with a warning. `is_shard` is as for `LanguageSkipper`.
         """
         yield [], self.annotate([])
-        skipping = LanguageSkipper(self.linker)
+        skipping = LanguageSkipper(self.linker, is_shard)
         annotate = partial(self.annotate, threshold=threshold, skipped=skipping.refusals)
         with progress("annotating", None, "documents") as advance:
             for batch, rows in map_batches(annotate, skipping.watched(batches)):

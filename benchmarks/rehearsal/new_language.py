@@ -40,7 +40,7 @@ def main(data: Path, count: int) -> None:
         for name, content in files.items():
             Path(folder, name).write_text(content)
         dumps = [word for name in files for word in ("--dump", Path(folder, name))]
-        usage = measure(*MBOE, "build", LANG, *dumps, "--data", data, "--memory", "8GB")
+        usage = measure(*MBOE, "build", LANG, *dumps, "--data", data)
     changed = kb.lookup(titles, "en")["qid"].str.starts_with("Q20000").sum()
     print(f"{changed} of {len(titles)} pages gained an item: {usage}")
     if (data / "annotators/en/wifi").exists():

@@ -118,7 +118,7 @@ def main(
         "build": ["build", lang, "--mirror", mirror, *limit],
         "types": ["fit", "types", "--lang", lang, *limit],
         "annotate": annotating,
-        "wifi": ["fit", "wifi", "--lang", lang, *limit],
+        "wifi": ["fit", "wifi", "--lang", lang, "--pool", "none", *limit],
         "esa": ["fit", "esa", "--lang", lang, *limit],
         "vectors": ["embed", lang, "--min-links", 20],
         "paper": [*training, "--encoder", MINILM, "--epochs", 1],

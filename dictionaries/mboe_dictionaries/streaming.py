@@ -104,16 +104,20 @@ def check_language(folder: DataFolder, lang: str | None, names: OwnNames | None)
 
 
 def detect_documents(
-    folder: DataFolder, documents: Iterable[Document], detection: Detection, names: OwnNames | None
+    folder: DataFolder,
+    documents: Iterable[Document],
+    detection: Detection,
+    names: OwnNames | None,
+    is_shard: bool = False,
 ) -> Iterator[pl.DataFrame]:
     """Yield the rows of `Dictionary.detect` in batches, in the documents' order, with their ids as `doc`.
 
     The first frame is empty, and only gives the schema. Each document has its own language. Those in a language that is
-    not built are skipped, with a warning.
+    not built are skipped, with a warning. `is_shard` is as for `LanguageSkipper`.
     """
     yield CANDIDATES.to_frame()
     # `skipper.watched` passes the batches on, and records in `skipper.refusals` each language that fails to open.
-    skipper = LanguageSkipper(partial(open_lexicon, folder))
+    skipper = LanguageSkipper(partial(open_lexicon, folder), is_shard)
 
     def detect(batch: list[Document]) -> tuple[pl.DataFrame, int]:
         """Return a batch's rows, and the number of documents that begin in it. Later pieces do not count."""

@@ -1,18 +1,19 @@
 """Running a job over a corpus: a Parquet file of results for each file of the input, on one machine or on a cluster.
 
 A *shard* is one file of the input, with its file of results. That file appears only when it is complete, and its footer
-holds its *provenance*: the input's size and time, and a fingerprint of each *part* that decided the rows. The parts are
-SETTINGS, and each language that the shard used. So a shard is run again only if something that it depends on has
-changed, and building another language changes nothing.
+holds its *provenance*: the input's place, size and time, and a fingerprint of each *part* that decided the rows. The
+parts are SETTINGS, and each language that the shard used. So a shard is run again only if something that it depends on
+has changed, and building another language changes nothing.
 """
 
 import json
 import threading
 import uuid
+from collections import Counter
 from collections.abc import Iterable, Iterator
-from concurrent.futures import BrokenExecutor, Future, as_completed
+from concurrent.futures import BrokenExecutor, CancelledError, Future, as_completed
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -41,7 +42,7 @@ from mboe_dictionaries.own_names.reading import OwnNames
 
 PROVENANCE_KEY = "mboe"  # in a Parquet file's metadata
 SETTINGS = "settings"
-DRAFTS = ".drafts"  # the folder of the files that are being written. Readers of Parquet skip hidden names.
+DRAFTS = ".mboe-drafts"  # the folder of the files that are being written. Readers of Parquet skip hidden names.
 FAILURES_SHOWN = 20
 
 
@@ -83,8 +84,8 @@ class Fingerprints(dict[str, str]):
 
 def _provenance_of(path: Path) -> dict[str, Any] | None:
     """Return the provenance of a file of results, or None if it is not a whole one that a shard wrote."""
-    with suppress(OSError, pa.ArrowException, ValueError, KeyError):
-        return dict(json.loads((pq.read_metadata(path).metadata or {})[PROVENANCE_KEY.encode()]))
+    with suppress(OSError, pa.ArrowException, ValueError, KeyError), path.open("rb") as file:
+        return dict(json.loads((pq.read_metadata(file).metadata or {})[PROVENANCE_KEY.encode()]))
     return None
 
 
@@ -125,6 +126,14 @@ class Shard:
 
     source: Path
     target: Path
+    name: str  # its path in the input's folder, with which its documents' ids begin. It is empty for a lone file
+
+    def origin(self) -> dict[str, Any]:
+        """Return the fields of the provenance that describe the input. They do not show where it is kept."""
+        return {
+            "input": file_record(self.source) | {"name": self.name},
+            "place": fingerprint(str(self.source.resolve())),
+        }
 
     def is_done(self, fingerprints: Fingerprints) -> bool:
         """Return whether an earlier run has written this shard's rows, from the same input and in the same way."""
@@ -136,7 +145,15 @@ class Shard:
                 f"{self.target} would be replaced, and is not a whole file of mboe's results. "
                 "Move it, or choose another --output."
             )
-        return provenance["input"] == file_record(self.source) and fingerprints.are_those_of(provenance)
+        origin = self.origin()
+        has_same_input = provenance["input"] == origin["input"]
+        # Two corpora often give their files the same names, such as part-00.
+        if not has_same_input and provenance["place"] != origin["place"]:
+            raise MboeError(
+                f"{self.target} would be replaced, and has the results of another file than {self.source}. "
+                "Give each corpus its own --output, or delete those results."
+            )
+        return has_same_input and fingerprints.are_those_of(provenance)
 
 
 @dataclass(frozen=True)
@@ -156,7 +173,7 @@ class _Run:
         with held_messages() as messages, limited_to_cores(self.cores):
             opened = _OpenJob.of(job, self.id)
             parts = dict(opened.common_parts)
-            provenance = {"input": file_record(shard.source), "parts": parts}
+            provenance = shard.origin() | {"parts": parts}
             documents = opened.noting_languages(identified(self._read(shard), job.folder, job.layout.lang), parts)
             frames = with_kept_names(opened.run(documents), job.layout.keep)
             # A cluster may run a shard twice. Both results are the same, so either may replace the other.
@@ -171,7 +188,7 @@ class _Run:
 
     def _read(self, shard: Shard) -> Iterator[Document]:
         """Return a shard's documents, with the ids that they have when the whole input is read."""
-        if shard.source == self.corpus:
+        if not shard.name:
             return read_documents(shard.source, self.job.layout)
         return documents_in_file(self.corpus, shard.source, self.job.layout)
 
@@ -186,13 +203,14 @@ def _plan(corpus: Path, output: Path) -> list[Shard]:
     if corpus.resolve().is_relative_to(output.resolve()):
         raise MboeError(f"--output {output} holds the input, {corpus}. Give the results a folder of their own.")
     if not corpus.is_dir():
-        return [Shard(corpus, output / _result_name(Path(corpus.name)))]
+        return [Shard(corpus, output / _result_name(Path(corpus.name)), name="")]
     by_target: dict[Path, Shard] = {}
     for source in document_files(corpus):
-        target = output / _result_name(source.relative_to(corpus))
+        name = source.relative_to(corpus)
+        target = output / _result_name(name)
         if target in by_target:
             raise MboeError(f"{by_target[target].source} and {source} would both give {target}. Rename one of them.")
-        by_target[target] = Shard(source, target)
+        by_target[target] = Shard(source, target, name.as_posix())
     if not by_target:
         raise MboeError(f"{corpus} has no files to read. Check the path.")
     return list(by_target.values())
@@ -229,6 +247,10 @@ def _outcome(future: Future[list[Message]], shard: Shard) -> list[Message] | _Fa
             "A worker was killed, perhaps for lack of memory. Run the same command again, with fewer --workers. "
             "The finished files are kept."
         ) from error
+    except CancelledError as error:
+        raise MboeError(
+            "The connection to the Dask scheduler was lost. Run the same command again. The finished files are kept."
+        ) from error
     except (MboeError, OSError) as error:
         return _Failure(shard, str(error))
     except Exception as error:  # such as Dask's error for a shard whose workers keep dying
@@ -245,7 +267,7 @@ def _run_shards(job: Job, corpus: Path, output: Path, shards: list[Shard], sched
     sizes = {shard: shard.source.stat().st_size for shard in shards}
     largest_first = sorted(shards, key=sizes.__getitem__, reverse=True)
     failures: list[_Failure] = []
-    shown: set[Message] = set()
+    message_counts = Counter[Message]()
     with (
         shard_executor(scheduler, processes, in_processes=processes > 1) as executor,
         progress("shards", sum(sizes.values()), "B") as advance,
@@ -261,9 +283,12 @@ def _run_shards(job: Job, corpus: Path, output: Path, shards: list[Shard], sched
                     warn(f"{shard.source} failed. {outcome.cause}")
                 continue
             for message in outcome:
-                if message not in shown:
-                    shown.add(message)
-                    message.show(prefix=f"{shard.source.name}: ")
+                message_counts[message] += 1
+                if message_counts[message] == 1:
+                    message.show(prefix=f"{shard.name or shard.source.name}: ")
+    for message, count in message_counts.items():
+        if count > 1:
+            message.show(prefix=f"In each of {count:,} files: ")
     return failures
 
 
@@ -275,13 +300,14 @@ def write_corpus(job: Job, output: Path, scheduler: str | None) -> None:
     if job.input is None or not (existing(job.input).is_dir() or job.input.is_file()):
         raise MboeError("A folder as --output gets a file for each file of INPUT. Give INPUT as a folder or a file.")
     corpus = job.input.absolute()
+    job = replace(job, is_shard=True)
     output = output.absolute()
     shards = _plan(corpus, output)
     # Settings that no shard could run with are refused now. But this machine may lack the workers' device.
     if not job.runs_network:
         job.open()
     fingerprints = Fingerprints(job)
-    with claiming(output / "shards", f"Another command is writing to {output}. Wait for it to end."):
+    with claiming(output / DRAFTS, f"Another command is writing to {output}. Wait for it to end."):
         _check_other_results(output, shards, fingerprints)
         missing = [shard for shard in shards if not shard.is_done(fingerprints)]
         failures = []

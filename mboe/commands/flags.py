@@ -51,7 +51,7 @@ Input = Annotated[
 Encoding = Annotated[str, Flag("The encoding of the input.")]
 Workers = Annotated[int | None, Flag("How many cores to use. [default: every core]")]
 Memory = Annotated[
-    str | None, Flag("The most memory to use, such as 8GB. [default: 1GB a worker, more for English]", "SIZE")
+    str | None, Flag("The most memory to use, such as 8GB. [default: 1GB a worker, and 2GB or more]", "SIZE")
 ]
 Device = Annotated[
     str | None, Flag("The torch device that runs a neural network. [default: cuda or mps if there is one, else cpu]")

@@ -40,6 +40,11 @@ class JobOutput(Output):
         if not self._is_folder:
             if self.scheduler:
                 raise MboeError("--scheduler needs a folder as --output, such as links/, which its workers write to.")
+            if self.output and not self.format and not user_path(self.output).suffix:
+                raise MboeError(
+                    f"--output {self.output} names no format. End it in .parquet, .csv or .jsonl, or add --format. "
+                    "For a folder of Parquet files, end it in /."
+                )
             super().__post_init__()
         elif self.format:
             raise MboeError(f"--output {self.output} is a folder, which gets Parquet files. Leave out --format.")

@@ -47,6 +47,7 @@ class Job:
     layout: Layout
     folder: DataFolder  # whose dictionaries and fits are used
     names: tuple[Path, ...]  # the files of the user's own names
+    is_shard: bool = False  # whether each stream of documents is only one part of the input
 
     def open(self) -> Runner:
         """Load the models, and return the function that runs them. Only one thread may use it at a time."""
@@ -93,7 +94,7 @@ class Detecting(Job):
 
         names = OwnNames.read(self.names)
         check_language(self.folder, self.layout.lang, names)
-        return partial(detect_documents, self.folder, detection=self.detection, names=names)
+        return partial(detect_documents, self.folder, detection=self.detection, names=names, is_shard=self.is_shard)
 
     def settings(self) -> dict[str, Any]:
         return asdict(self.detection)
@@ -124,12 +125,14 @@ class Annotating(Job):
         from mboe_core.results.rows import with_ids
 
         link_count = 0
-        for batch, rows in engine.stream(batches):
+        for batch, rows in engine.stream(batches, is_shard=self.is_shard):
             link_count += len(rows)
             yield with_ids(rows, batch)
+        if link_count or self.is_shard:
+            return
         # A fit's threshold is to blame only if the user has neither set it to 0 nor filtered by type.
         may_be_the_threshold = engine.method.saves_threshold and self.linker.threshold != 0 and not self.linker.types
-        if not link_count and may_be_the_threshold and not engine.linking.explain and not self.layout.spans_column:
+        if may_be_the_threshold and not engine.linking.explain and not self.layout.spans_column:
             inform("No link was confident enough. --explain says why, and --threshold 0 shows the doubtful ones.")
 
     def open(self) -> Runner:

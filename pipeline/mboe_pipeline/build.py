@@ -20,8 +20,6 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import pyarrow.parquet as pq
-
 from mboe_core.errors import MboeError, writing_to
 from mboe_core.folder import DataFolder
 from mboe_core.languages import database_name
@@ -97,8 +95,7 @@ def build_language(folder: DataFolder, lang: str, source: Source, resources: Res
             with publishing.drafting(home) as (draft, scratch):
                 # `items_from` tells a later run whether the items need updating (see `wikidata/update.py`).
                 manifest = provenance | {"identity": identity, "items_from": items.source_identities(folder, lang)}
-                # `for_wiki` raises the default memory limit to suit the number of pages.
-                with open_database(lang, resources.for_wiki(_count_pages(shards)), scratch) as database:
+                with open_database(lang, resources, scratch) as database:
                     link_files, dropped = _load_shards(database, folder, lang, shards, draft / "tables", scratch)
                     check_losses(database, folder, lang, draft / "tables", force)
                     totals, unused = derive(database, link_files, draft, scratch, provenance, resources.workers)
@@ -114,10 +111,6 @@ def build_language(folder: DataFolder, lang: str, source: Source, resources: Res
 def _shard_files(shards: list[Shard], table: str) -> list[Path]:
     """Return the Parquet file of `table` from each shard that writes that table."""
     return [shard.folder / f"{table}.parquet" for shard in shards if table in shard.schemas()]
-
-
-def _count_pages(shards: list[Shard]) -> int:
-    return sum(pq.read_metadata(path).num_rows for path in _shard_files(shards, "pages"))
 
 
 def _optional_table(shards: list[Shard], table: str, empty_columns: str) -> str:

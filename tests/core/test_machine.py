@@ -65,7 +65,7 @@ def test_cores_and_memory_are_the_containers(contain, case):
 
 def test_defaults_follow_the_container_and_the_users_choices_stand(contain, kb, monkeypatch):
     contain({"cgroup": "0::/", "cpu.max": "300000 100000", "memory.max": 5 << 30})
-    assert Resources.of(None, None) == Resources(3, 5 << 29, max_memory=5 << 29)
+    assert Resources.of(None, None) == Resources(3, 5 << 29)
     assert Resources.of(8, "16GB") == Resources(8, 16 * GB)
     with connect(DataFolder.at(kb)) as connection:
         settings = connection.sql("select current_setting('threads'), current_setting('memory_limit')").fetchall()
@@ -80,10 +80,3 @@ def test_little_memory_means_few_workers_on_a_stream(contain, monkeypatch):
     assert stream_workers() == 4
     monkeypatch.setattr("multiprocessing.parent_process", object)
     assert stream_workers() == 1
-
-
-def test_the_default_memory_grows_for_the_largest_wikis_and_a_given_one_does_not(monkeypatch):
-    monkeypatch.setattr("mboe_core.runtime.machine.physical_memory", lambda: 16 * GB)
-    default = Resources.of(2, None)
-    assert [default.for_wiki(pages).memory / GB for pages in (2_400_000, 19_000_000, 60_000_000)] == [2, 7.6, 8]
-    assert Resources.of(2, "2GB").for_wiki(19_000_000).memory == 2 * GB

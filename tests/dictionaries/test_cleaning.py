@@ -50,6 +50,8 @@ def test_cleaned_text_is_matched_and_the_offsets_are_the_users(newsroom, method)
         ("<TD>New</TD><TD>Mexico</TD>", {"Mexico": "Mexico"}),
         ("😀 <i>New</i> <a title='a > France'>Mexico</a>", {"New</i> <a title='a > France'>Mexico": "New Mexico"}),
         ("<script>let France</script><style>.Japan{}</style><!-- Germany --> Mexico", {"Mexico": "Mexico"}),
+        ('<script>a = "France"; write("<script src=a.js></scr" + "ipt>")</script>Japan', {"Japan": "Japan"}),
+        ("Message-ID: <1@a.org>\nUser-Agent: France\n\nJapan", {"Japan": "Japan"}),
         ("The <script> tag, a < b, and the film <France> in Japan", {"France": "France", "Japan": "Japan"}),
         ("AT&amp;T and Fran&#x63;e", {"AT&amp;T": "AT&T", "Fran&#x63;e": "France"}),
         ("[France](maps/Japan.html) [url=Germany]it[/url]", {"France": "France"}),
@@ -155,6 +157,12 @@ def test_any_text_gives_its_own_offsets_whatever_is_beside_it(dictionary, texts)
     assert fuzz.check_text(dictionary, texts)
 
 
+def test_a_name_in_capitals_is_found_although_editors_never_link_it_so(tmp_path):
+    pages = {"France": "", "Song": "It is called VIVE LA FRANCE there.", "Paris": "It lies in [[France]]."}
+    rows = wikis.build(tmp_path, pages).dictionary("en").detect(["A great win for FRANCE, as they said."])
+    assert rows["title"].to_list() == ["France"]
+
+
 def test_many_distinct_tags_take_linear_time():
     """At this length, work for each tag over all the names would not finish."""
     page = "".join(f"<Tag{number}></Tag{number}>" for number in range(100_000))
@@ -193,6 +201,7 @@ def test_a_wrapped_paragraph_reads_as_one_line(newsroom):
     "piece",
     [
         "<script>",
+        '"<script>',
         "<!--",
         '<a b="',
         "](",

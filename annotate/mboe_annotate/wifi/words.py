@@ -36,7 +36,7 @@ from mboe_annotate.wifi.counts import (
 from mboe_annotate.wifi.settings import SETTINGS
 from mboe_core.native.hashing import signed
 from mboe_core.native.jit import Array, inlined, kernel, routine
-from mboe_core.native.utf8 import decode
+from mboe_core.native.utf8 import LINE_FEED, decode
 from mboe_dictionaries.cleaning.cleaned import Cleaned
 from mboe_dictionaries.entities.index import EntityIndex
 from mboe_dictionaries.lexicon import Lexicon, Scan
@@ -50,7 +50,6 @@ from mboe_dictionaries.matcher.occurrences import (
     Occurrences,
     Tokens,
 )
-from mboe_dictionaries.matcher.tokens import LINE_FEED
 
 # The scripts that have no capitals. CASELESS covers the blocks from Hebrew onwards, which include Arabic, the Indic
 # scripts and Thai. PLAIN is all the rest: scripts with capitals, digits, punctuation, and hiragana, which seldom spells

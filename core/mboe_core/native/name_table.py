@@ -12,10 +12,9 @@ import numpy as np
 from mboe_core.native.hashing import extend, scramble, signed
 from mboe_core.native.jit import Array, kernel, routine
 from mboe_core.native.strings import Strings, arrow_strings, from_arrow
-from mboe_core.native.utf8 import decode
+from mboe_core.native.utf8 import ASCII_SPACE, decode
 
 ENTITY = 3  # the domain of HTML entities, such as "nbsp". Each user of a table numbers its other domains itself
-SPACE = ord(" ")
 ABSENT = -1  # the value of an empty slot, and so of an unknown name
 
 
@@ -38,11 +37,11 @@ def find_slot(names: NameTable, domain: int, data: Array, start: int, stop: int)
     is_space_pending = False
     while start < stop:
         code_point, start = decode(data, start)
-        if code_point <= SPACE or code_point == ord("_"):
+        if code_point <= ASCII_SPACE or code_point == ord("_"):
             is_space_pending = has_begun
             continue
         if is_space_pending:
-            name_hash = extend(name_hash, SPACE)
+            name_hash = extend(name_hash, ASCII_SPACE)
         folded = names.lower_case[code_point] if domain != ENTITY and code_point < len(names.lower_case) else code_point
         name_hash = extend(name_hash, folded)
         has_begun = True

@@ -12,11 +12,17 @@ import numpy as np
 from mboe_core.native.hashing import signed
 from mboe_core.native.jit import Array, inlined, routine
 from mboe_core.native.unicode import CHARACTERS, character_class_table
-from mboe_core.native.utf8 import LOWER_CASE_BIT, byte_at, character_before, decode, find, starts_with
+from mboe_core.native.utf8 import (
+    ASCII_SPACE,
+    LOWER_CASE_BIT,
+    byte_at,
+    character_before,
+    decode,
+    find,
+    starts_with,
+)
 
 OUTSIDE = 256
-ASCII_SPACE = ord(" ")
-LINE_FEED = ord("\n")
 
 WHITE_SPACE = 1
 LETTER = 2

@@ -16,6 +16,8 @@ from mboe_core.native.jit import Array, inlined, routine
 MAX_CODE_POINT = 0x10FFFF
 FIRST_SURROGATE = 0xD800
 LAST_SURROGATE = 0xDFFF
+ASCII_SPACE = ord(" ")
+LINE_FEED = ord("\n")
 LOWER_CASE_BIT = 0x20  # setting this bit makes an ASCII letter lower case
 _LOWEST_BITS = np.uint64(0x0101010101010101)  # of eight bytes
 

@@ -24,7 +24,6 @@ from mboe_core.native.scanning import (
     ALPHANUMERIC,
     ASCII_ALPHANUMERICS,
     ASCII_LETTERS,
-    ASCII_SPACE,
     IN_WORD,
     LOWER,
     UPPER,
@@ -42,7 +41,15 @@ from mboe_core.native.scanning import (
     traits_within,
 )
 from mboe_core.native.strings import Strings, arrow_strings, readonly
-from mboe_core.native.utf8 import ascii_array, decode, encode, find, find_word, numeric_reference
+from mboe_core.native.utf8 import (
+    ASCII_SPACE,
+    ascii_array,
+    decode,
+    encode,
+    find,
+    find_word,
+    numeric_reference,
+)
 
 # This replaces markup between two words that must not be matched as one name. It is a Unicode noncharacter, because
 # almost any real symbol is the title of some Wikipedia page, and would be found as a mention.
@@ -365,12 +372,18 @@ def _looks_like_code(text: Array, start: int, stop: int) -> bool:
 
 @routine
 def _unseen_element_end(names: NameTable, text: Array, tag: Tag, flags: int) -> int:
-    """Read the script, style, SVG or ruby reading that a tag opens. The next tag of that name must close it."""
+    """Read the script, style, SVG or ruby reading that a tag opens. The next tag of that name must close it.
+
+    A script may write another, whose tag then follows a quote. Such a tag is passed over, unless this one is like it.
+    """
+    passes_quoted = not is_in(text, tag.start - 1, _QUOTES)
     name_slot, _ = find_slot(names, ELEMENT, text, tag.name_start, tag.name_stop)
     start = find(text, ord("<"), tag.stop, len(text))
     while start < len(text):
         name_start = start + 1 + (at(text, start + 1) == ord("/"))
-        if find_slot(names, ELEMENT, text, name_start, skip(text, name_start, ASCII_ALPHANUMERICS))[0] == name_slot:
+        slot, _ = find_slot(names, ELEMENT, text, name_start, skip(text, name_start, ASCII_ALPHANUMERICS))
+        is_quoted_opening = name_start == start + 1 and is_in(text, start - 1, _QUOTES)
+        if slot == name_slot and not (passes_quoted and is_quoted_opening):
             break
         start = find(text, ord("<"), start + 1, len(text))
     closing = _tag_at(text, start)

@@ -206,10 +206,12 @@ class LanguageSkipper:
 
     `open_language(lang)` loads what a language needs, or raises `MboeError`. `refusals` has that error for each
     language that has been refused so far. A document `is_identified` if its language was guessed from its text.
+    A stream that `is_shard` is one part of a corpus, whose other parts may have other languages.
     """
 
-    def __init__(self, open_language: Callable[[str], object]) -> None:
+    def __init__(self, open_language: Callable[[str], object], is_shard: bool = False) -> None:
         self._open = open_language
+        self._is_shard = is_shard
         self._opened: set[str] = set()
         self.refusals: dict[str, MboeError] = {}
 
@@ -228,7 +230,7 @@ class LanguageSkipper:
         """Yield the batches unchanged, each after every new language in it has been tried.
 
         At the end, warn of how many documents were in refused languages. If no language could be opened, and the user
-        named them all, raise the first refusal instead.
+        named them all, raise the first refusal instead, unless this is a shard.
         """
         skipped = Counter[str]()
         are_all_named_by_user = True
@@ -243,7 +245,7 @@ class LanguageSkipper:
                         skipped[document.lang] += 1
             yield batch
         # Naming only languages that cannot be opened is the user's mistake. An automatically identified one is not.
-        if self.refusals and not self._opened and are_all_named_by_user:
+        if self.refusals and not self._opened and are_all_named_by_user and not self._is_shard:
             raise next(iter(self.refusals.values()))
         if skipped:
             counts = ", ".join(f"{count:,} in {lang}" for lang, count in skipped.most_common())

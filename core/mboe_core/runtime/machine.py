@@ -13,7 +13,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path, PurePosixPath
 
@@ -162,9 +162,6 @@ GB = 10**9
 MIN_MEMORY = GB
 # The memory that a worker needs to scan or count one batch, and that a DuckDB thread needs in order to spill to disk.
 BYTES_PER_WORKER = 250 * 10**6
-# DuckDB cannot spill all of a join, so memory must grow with the wiki. English's 19 million pages fail in 2 GB, and
-# succeed with this much for each page.
-BYTES_PER_PAGE = 400
 
 
 @dataclass(frozen=True)
@@ -174,7 +171,6 @@ class Resources:
     workers: int
     memory: int  # in bytes
     scheduler: str | None = None  # the address of a Dask scheduler, if the work is distributed
-    max_memory: int = 0  # how far `for_wiki` may raise `memory`; 0 if the user has set the memory
 
     @classmethod
     def of(cls, workers: int | None, memory: str | None, scheduler: str | None = None) -> "Resources":
@@ -185,20 +181,10 @@ class Resources:
         chosen memory.
         """
         workers = worker_count(workers)
-        half_of_machine = physical_memory() // 2
-        if memory:
-            limit = _parse_memory(memory)
-            max_memory = 0
-        else:
-            wanted = max(workers, 2) * GB
-            limit = max(min(wanted, half_of_machine), MIN_MEMORY)
-            max_memory = half_of_machine
+        default_limit = max(min(max(workers, 2) * GB, physical_memory() // 2), MIN_MEMORY)
+        limit = _parse_memory(memory) if memory else default_limit
         workers_that_fit = limit // 2 // BYTES_PER_WORKER
-        return cls(min(workers, workers_that_fit), limit, scheduler, max_memory)
-
-    def for_wiki(self, pages: int) -> "Resources":
-        """Return these resources with the default memory raised to suit a wiki of this size. A user's setting stays."""
-        return replace(self, memory=max(self.memory, min(BYTES_PER_PAGE * pages, self.max_memory)))
+        return cls(min(workers, workers_that_fit), limit, scheduler)
 
     @property
     def database_memory(self) -> int:

@@ -15,6 +15,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+# The option with which DuckDB writes texts, since those are read a whole row group at a time.
+SMALL_ROW_GROUPS = ", row_group_size 2048"
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 

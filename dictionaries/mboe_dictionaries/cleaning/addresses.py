@@ -10,7 +10,6 @@ from mboe_core.native.jit import Array, inlined, kernel, routine
 from mboe_core.native.scanning import (
     ASCII_ALPHANUMERICS,
     ASCII_LETTERS,
-    ASCII_SPACE,
     DIGIT,
     IN_WORD,
     LOWER,
@@ -30,7 +29,7 @@ from mboe_core.native.scanning import (
     traits_within,
 )
 from mboe_core.native.strings import Strings, readonly
-from mboe_core.native.utf8 import ascii_array, decode, find
+from mboe_core.native.utf8 import ASCII_SPACE, ascii_array, decode, find
 
 # An address or a hashtag, as bytes of its text. Final punctuation belongs to the sentence, and is left out.
 ADDRESS = np.dtype([("doc", np.int32), ("start", np.int32), ("stop", np.int32), ("is_hashtag", np.int32)])

@@ -10,20 +10,10 @@ from mboe_core.native import strings
 from mboe_core.native.edits import NOTHING, Edits, begin_text, replace
 from mboe_core.native.hashing import signed
 from mboe_core.native.jit import Array, inlined, kernel, routine
-from mboe_core.native.scanning import (
-    ASCII_SPACE,
-    DIGIT,
-    LETTER,
-    LINE_FEED,
-    LOWER,
-    UPPER,
-    traits_at,
-    traits_before,
-    traits_within,
-)
+from mboe_core.native.scanning import DIGIT, LETTER, LOWER, UPPER, traits_at, traits_before, traits_within
 from mboe_core.native.string_views import string_views
 from mboe_core.native.strings import Strings, readonly
-from mboe_core.native.utf8 import ascii_array, character_count, copy, decode, find
+from mboe_core.native.utf8 import ASCII_SPACE, LINE_FEED, ascii_array, character_count, copy, decode, find
 from mboe_core.readers.markup import BREAK_BYTES
 from mboe_dictionaries.cleaning.addresses import find_addresses
 from mboe_dictionaries.cleaning.vocabulary import Vocabulary, is_name

@@ -8,11 +8,9 @@ from typing import NamedTuple
 from mboe_core.native.edits import NOTHING, Edits, begin_text, replace
 from mboe_core.native.jit import Array, inlined, kernel, routine
 from mboe_core.native.scanning import (
-    ASCII_SPACE,
     DIGIT,
     IN_WORD,
     LETTER,
-    LINE_FEED,
     LOWER,
     OTHER_NUMBER,
     WHITE_SPACE,
@@ -26,7 +24,7 @@ from mboe_core.native.scanning import (
     traits_before,
 )
 from mboe_core.native.strings import Strings
-from mboe_core.native.utf8 import ascii_array, character_before, character_count, decode, find
+from mboe_core.native.utf8 import ASCII_SPACE, LINE_FEED, ascii_array, character_before, character_count, decode, find
 from mboe_core.readers.markup import BREAK
 from mboe_dictionaries.cleaning.vocabulary import Vocabulary, is_name
 

@@ -11,9 +11,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from mboe_core.native.jit import Array, kernel
-from mboe_core.native.scanning import LINE_FEED, at, byte_set, is_one_of, skip
+from mboe_core.native.scanning import at, byte_set, is_one_of, skip
 from mboe_core.native.strings import Strings, readonly
-from mboe_core.native.utf8 import ascii_array, find
+from mboe_core.native.utf8 import LINE_FEED, ascii_array, find
 from mboe_core.readers.markup import BREAK
 
 _HEADER_NAME = r"[A-Za-z][A-Za-z0-9-]{0,75}+"
@@ -37,6 +37,7 @@ _SUBJECT = re.compile(r"(?mi)^Subject:")
 # From, To and Subject are written by people and hold real names, so they stay.
 _TECHNICAL_NAME = re.compile(
     r"(?i)Content-.+|X-.+|MIME-Version|Message-ID|In-Reply-To|References|Received|Return-Path|DKIM-Signature"
+    r"|User-Agent|Authentication-Results"
 )
 
 _DECLARES_QUOTED_PRINTABLE = re.compile(r"(?mi)^Content-Transfer-Encoding:\s*+quoted-printable")

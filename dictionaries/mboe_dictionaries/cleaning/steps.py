@@ -137,7 +137,7 @@ def _run_steps(texts: pa.Array, lexicon: Lexicon | None, own_names: NameMatcher 
     batch.run_in_python(decoded_quoted_printable, mail)
     batch.run_in_python(without_headers, mail)
     batch.run(list_markup, MARKUP)
-    batch.run(partial(list_markup, is_escaped=True), hints=0)
+    batch.run(partial(list_markup, is_escaped=True), hints=0)  # only on the texts that have been edited
     batch.run(list_invisibles, INVISIBLES)
     batch.run(list_quoting, LAYOUT)
     batch.run(partial(list_wrapping, vocabulary), LAYOUT)

@@ -14,8 +14,15 @@ from mboe_dictionaries.matcher.tokens import token_buffer
 
 MAX_PHRASE_BYTES = 4 * MAX_KEY_CHARACTERS
 # An index with no keys, for a text that is cleaned without a dictionary.
-_INDEX_TYPES = (np.int32, np.int32, np.uint64, np.int32, np.uint64, np.uint32, np.uint32)
-NO_INDEX = Index._make(readonly(np.empty(0, dtype)) for dtype in _INDEX_TYPES)
+NO_INDEX = Index(
+    alphabet=readonly(np.empty(0, np.int32)),
+    exact=readonly(np.empty(0, np.int32)),
+    filter=readonly(np.empty(0, np.uint64)),
+    directory=readonly(np.empty(0, np.int32)),
+    forms=readonly(np.empty(0, np.uint64)),
+    spellings=readonly(np.empty(0, np.uint32)),
+    letters=readonly(np.empty(0, np.uint32)),
+)
 
 
 class Vocabulary(NamedTuple):

@@ -70,9 +70,13 @@ _DETECTED_TYPES = (np.uint32, np.int64, np.int64, np.int64, np.int64, np.int32, 
 
 @inlined
 def link_probability(candidates: Candidates, key: int, is_in_capitals: bool) -> float:
-    """Return a key's link probability. A mention in capitals has its own if that is known, so WHO differs from who."""
+    """Return a key's link probability.
+
+    A mention in capitals has its own if that is higher, so WHO differs from who. A lower one only shows that editors
+    do not link a name such as FRANCE where they quote it in capitals.
+    """
     probability: float = candidates.link_probability[np.uint64(key)]
-    if is_in_capitals and not np.isnan(candidates.link_probability_caps[key]):
+    if is_in_capitals and candidates.link_probability_caps[key] > probability:
         probability = candidates.link_probability_caps[key]
     return probability
 

@@ -16,7 +16,7 @@ from mboe_core.native import strings
 from mboe_core.native.hashing import scramble, signed
 from mboe_core.native.jit import Array, kernel, routine
 from mboe_core.native.strings import Strings
-from mboe_core.native.utf8 import decode
+from mboe_core.native.utf8 import LINE_FEED, decode
 from mboe_dictionaries.matcher.alphabet import PUNCTUATION, UPPER, WORD, first_unit, kind_of
 from mboe_dictionaries.matcher.index import (
     Index,
@@ -30,7 +30,7 @@ from mboe_dictionaries.matcher.index import (
 )
 from mboe_dictionaries.matcher.matching import Matcher, find_matches, tokenise_text
 from mboe_dictionaries.matcher.search import EXACT, WINDOW, SearchBuffers, inexact_probability, key_as_spelled
-from mboe_dictionaries.matcher.tokens import LINE_FEED, in_capitals, tokenise
+from mboe_dictionaries.matcher.tokens import in_capitals, tokenise
 from mboe_dictionaries.thresholds import MIN_LINK_PROBABILITY
 
 # The flags of a token's shape, which come from its first character. Punctuation has neither of the first two.

@@ -33,7 +33,7 @@ from mboe_core.arrays import scratch_array
 from mboe_core.native.hashing import INVERSE, MULTIPLIER, extend, retract, scramble, signed
 from mboe_core.native.jit import Array, inlined, routine
 from mboe_core.native.unicode import CHARACTERS
-from mboe_core.native.utf8 import byte_at, decode
+from mboe_core.native.utf8 import ASCII_SPACE, LINE_FEED, byte_at, decode
 from mboe_dictionaries.matcher.alphabet import (
     COMBINING,
     HANGUL,
@@ -89,8 +89,6 @@ NOT_CAPITALS = -(1 << 30)
 SMALL_I = ord("i")
 APOSTROPHE = ord("'")
 CURLY_APOSTROPHE = ord("’")
-ASCII_SPACE = ord(" ")
-LINE_FEED = ord("\n")
 DOT_ABOVE = 0x307  # "İ" folds to "i" and this mark, which mention keys drop
 SOFT_HYPHEN = 0xAD
 JOINER = 0x200D

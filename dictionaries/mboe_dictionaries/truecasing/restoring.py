@@ -22,8 +22,7 @@ from mboe_core.native import strings
 from mboe_core.native.hashing import signed
 from mboe_core.native.jit import Array, kernel, routine
 from mboe_core.native.strings import Strings
-from mboe_core.native.utf8 import copy, decode, encode, find
-from mboe_dictionaries.matcher.tokens import LINE_FEED
+from mboe_core.native.utf8 import LINE_FEED, copy, decode, encode, find
 from mboe_dictionaries.truecasing.case_tables import (
     CAPITAL,
     CAPITALISED,

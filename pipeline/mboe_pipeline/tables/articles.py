@@ -21,7 +21,7 @@ from mboe_core.runtime.progress import progress
 from mboe_core.saving.files import remove
 from mboe_core.tables.catalog import parquet
 from mboe_core.tables.database import Database
-from mboe_core.tables.row_groups import ByPage, RowGroup, in_threads, row_groups, table_batches
+from mboe_core.tables.row_groups import SMALL_ROW_GROUPS, ByPage, RowGroup, in_threads, row_groups, table_batches
 from mboe_dictionaries.entities.indexing import Indexer, leads_of
 from mboe_dictionaries.matcher.counting import DocumentCounter
 from mboe_dictionaries.truecasing.case_tables import Casing, letter_table
@@ -45,8 +45,7 @@ def _ordered_row_groups(database: Database, texts: Path) -> list[RowGroup]:
     unsorted = texts.rename(texts.with_name("unsorted"))
     texts.mkdir()
     sql = f"from {parquet(unsorted)} order by page_id"
-    # Texts are read a whole row group at a time, so the groups are kept small.
-    database.copy("sorting texts", sql, texts / "part-0.parquet", options=", row_group_size 2048")
+    database.copy("sorting texts", sql, texts / "part-0.parquet", options=SMALL_ROW_GROUPS)
     remove(unsorted)
     return row_groups(texts)
 

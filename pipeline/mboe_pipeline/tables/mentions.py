@@ -1,11 +1,11 @@
 """Counting a wiki's mentions and their candidates, which gives the entity dictionary.
 
-A *mention*, or *key*, is a case-folded phrase that is an *anchor* (the text of a link) or a *name* (a page's title
+A *mention* is a case-folded phrase that is an *anchor* (the text of a link) or a *name* (a page's title
 without any qualifier in brackets). Its *candidates* are the entities that it may refer to, and a candidate's
 *commonness* is the prior p(entity | mention).
 
 DuckDB sorts the phrases by mention, once. From there on they are streamed, and a mention is known by its *number*, its
-position in that order. The matcher needs them in the order of their hashes instead, which is the order of the *keys*.
+position in that order. The matcher needs them in the order of their hashes, and a position in that one is a *key*.
 
     name      article_id, target_id, name: a DuckDB table with a row for each title that leads to an entity
     phrase    mention, page_id, links, is_name: a view with a row for each distinct anchor and target, and each name
@@ -93,6 +93,7 @@ def tally(phrases: pa.RecordBatch, is_candidate: Array) -> Tally:
     weights = candidate_links + candidate_is_name
     commonness = weights / np.bincount(owners, weights)[owners]
 
+    # One sort key orders the candidates by mention, and then by falling weight.
     order = np.argsort((owners << 32) - weights, kind="stable")
     counts = np.bincount(owners, minlength=len(mention_starts))
     return Tally(
@@ -128,6 +129,7 @@ class Mentions:
         self.links: Array = files["mention_links"]
         # In CSR layout, mention `m` has the candidates from `_starts[m]` up to `_starts[m + 1]`.
         self._starts = running_total(files.path / "starts", files["candidate_count"], np.int64)
+        # `of_key` has the number of each key's mention, and `key` has the key of each mention.
         self.of_key, self.key = self._number_keys(database)
 
     def __len__(self) -> int:

@@ -122,6 +122,7 @@ class Pages:
             gains_item = walking[(first_with_item[walking] < 0) & (self._item[reached[walking]] >= 0)]
             first_with_item[gains_item] = reached[gains_item]
             reached[walking] = self._next[reached[walking]]
+            # -1 is a missing page. It indexes the last row, but the first test drops it.
             walking = walking[(reached[walking] >= 0) & self._is_redirect[reached[walking]]]
         reached[walking] = -1
         self.article[rows] = reached

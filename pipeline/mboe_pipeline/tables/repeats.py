@@ -6,6 +6,7 @@ from mboe_core.errors import MboeError
 from mboe_core.runtime.progress import warn
 from mboe_core.tables.catalog import parquet_files
 from mboe_core.tables.database import Database
+from mboe_core.tables.row_groups import SMALL_ROW_GROUPS
 
 # More repeated pages than this are not a slip in one file, but a sign that the user has given files that overlap.
 MAX_REPEATED_PAGES = 1000
@@ -74,12 +75,11 @@ def _without_copies(database: Database, table: str, paths: list[Path], scratch: 
     }
     for path in with_copies:
         rows = f"from {parquet_files([path])} where (filename, file_row_number) not in (select file, row from copied)"
-        # Texts are later read a whole row group at a time, so the groups are kept small.
         database.copy(
             "leaving out repeated pages",
             f"{rows} order by file_row_number",
             new_paths[path],
-            options=", row_group_size 2048",
+            options=SMALL_ROW_GROUPS,
         )
     return list(new_paths.values())
 

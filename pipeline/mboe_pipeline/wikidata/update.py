@@ -61,7 +61,6 @@ def _update_language(folder: DataFolder, lang: str, resources: Resources) -> Non
     manifest = BUILD.read(earlier)
     if manifest["items_from"] == sources:
         return
-    resources = resources.for_wiki(manifest["totals"]["pages"])  # with enough memory for a wiki of this size
     # Both folders start empty. On leaving the block, `scratch` is removed, and so is `draft` unless it was published.
     with publishing.drafting(folder.builds(lang)) as (draft, scratch):
         with open_database(lang, resources, scratch) as database:

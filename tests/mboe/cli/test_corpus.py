@@ -155,6 +155,40 @@ def test_no_file_is_lost_and_no_settings_are_mixed(run, tmp_path, capsys):
         run("detect", "--overlap", "all")
 
 
+@pytest.mark.parametrize("command", ["detect", "annotate"])
+def test_shards_in_a_language_that_is_not_built_are_skipped_and_counted(run, tmp_path, capsys, command):
+    for name in ("x", "y"):
+        (tmp_path / f"corpus/{name}.csv").write_text("lang,text\nde,Japan\n")
+    assert run(command) == ALL | {"x.parquet", "y.parquet"}
+    assert pl.read_parquet("out/x.parquet")["doc", "lang", "qid"].rows() == [("x.csv:0", "de", None)]
+    messages = capsys.readouterr().err
+    assert "In each of 2 files: Skipped documents: 1 in de." in messages
+    assert "No link was confident" not in messages
+
+
+def test_a_shard_runs_again_if_its_documents_get_other_ids(run, tmp_path):
+    run("detect", input="corpus/2026", output="out/2026/")
+    assert run("detect") == ALL
+    assert pl.read_parquet("out/2026/b.parquet")["doc"][0].startswith("2026/b.csv:")
+
+
+def test_a_moved_corpus_is_up_to_date_and_another_replaces_no_results(run, tmp_path):
+    run("detect")
+    shutil.move("corpus", "moved")
+    assert run("detect", input="moved") == set()
+    (tmp_path / "other").mkdir()
+    (tmp_path / "other/a.csv").write_text("text\nJapan\n")
+    with pytest.raises(MboeError, match="has the results of another file"):
+        run("detect", input="other")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+def test_a_name_that_is_not_utf8_does_not_stop_a_second_run(run, tmp_path):
+    (tmp_path / os.fsdecode(b"corpus/caf\xe9.csv")).write_text("text\nJapan\n")
+    assert len(run("detect")) == len(ALL) + 1
+    assert run("detect") == set()
+
+
 def test_one_file_is_one_shard_and_keeps_its_ids(run, tmp_path):
     (tmp_path / "lines.txt").write_text("\n".join(TEXTS))
     assert run("detect", input="lines.txt") == {"lines.txt.parquet"}
@@ -168,6 +202,7 @@ def test_one_file_is_one_shard_and_keeps_its_ids(run, tmp_path):
         ((), {"output": "corpus/out/"}, "is inside corpus"),
         ((), {"output": "."}, "holds the input"),
         ((), {"output": "corpus/a.parquet/"}, "is inside corpus"),
+        ((), {"output": "out"}, "end it in /"),
         (("--format", "csv"), {}, "Leave out --format"),
         (("--scheduler", "tcp://127.0.0.1:1"), {"output": "a.csv", "workers": None}, "needs a folder as --output"),
         (("--method", "esa"), {}, "mboe fit esa"),

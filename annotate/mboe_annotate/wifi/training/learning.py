@@ -119,8 +119,7 @@ def count(
     """Build the link graph of all the wikis, and count the phrases and words of the first."""
 
     def link(folder: Path) -> None:
-        enough = resources.for_wiki(sum(wiki.manifest["totals"]["pages"] for wiki in wikis))
-        with stages.scratch() as scratch, open_database(lexicon.lang, enough, scratch) as database:
+        with stages.scratch() as scratch, open_database(lexicon.lang, resources, scratch) as database:
             build_graph(database, lexicon, wikis, split.page_ids, folder)
 
     def count_phrases(folder: Path) -> None:
