@@ -14,11 +14,12 @@ import spacy
 
 import mboe
 from mboe_core.saving.drafts import manifest_text
-from tests import senses, wikis
+from tests import borrowers, senses, wikis
 from tests.encoders import write_encoder
 
 TEXTS = ["Then Marie Curie saw Venus there.", "with Guitar and Mercury of Piano and Cello."]
 TEXTS_JA = ["金星と土星", "ギターとチェロ"]
+TEXTS_RU = [f"Она живёт в {borrowers.cyrillic(town)} теперь." for town in borrowers.TOWNS[-4:]]
 
 
 def _unpickled(root):
@@ -65,8 +66,23 @@ def answers(root):
             pulled = mboe.Annotator(mboe.pull(root / "pack", tables=True, data=scratch), hub="de", unlinked=True)
             rows["pack"] = pulled.annotate([text.lower() for text in TEXTS], "en").to_dicts()
         rows["pulled"] = mboe.Annotator(root / "pulled").annotate(TEXTS, "en").to_dicts()
+    if (root / "borrowers").exists():
+        rows["named fit"] = mboe.Annotator(kb, fit="desk").annotate(["of the Comet"], "en").select("qid").to_dicts()
+        borrowed = mboe.Annotator(root / "borrowers/data").annotate(TEXTS_RU, "ru")
+        rows["borrowed names"] = borrowed.select("text", "qid", "title").to_dicts()
     rows["spacy"] = [{"qid": span.kb_id_} for span in nlp(TEXTS[1]).ents]
     return rows
+
+
+def write_gold(path):
+    """This team has a name of its own for Pluto."""
+    texts = [f"{word} of the Comet" for words in senses.WORDS["en"] for word in words]
+    documents = [
+        {"text": text, "labels": [{"id": 0, "span": [text.index("Comet"), len(text)], "entity_id": "Q5"}]}
+        for text in texts
+    ]
+    path.write_text("\n".join(map(json.dumps, documents)))
+    return path
 
 
 def make():
@@ -83,6 +99,7 @@ def make():
     # As a large wiki is fitted. The first archive has a small one's.
     with patch("mboe_annotate.wifi.training.counting.MAX_HASHED_LINKS", 0):
         mboe.fit("wifi", lang="en")
+    mboe.fit("wifi", write_gold(Path("gold.jsonl")), lang="en", name="desk")
     mboe.fit("esa", lang="en")
     mboe.fit("ner", senses.write_names(Path("names.txt")), lang="en")
     with patch("mboe.papers.adaboost.ROUNDS_FOR_A_TYPE", 10):
@@ -113,6 +130,9 @@ def make():
     nlp.add_pipe("mboe", config={"names": "own.csv"})
     nlp.to_disk("spacy")
     Path("data/catalog.duckdb").unlink()
+    Path("borrowers").mkdir()
+    borrowers.build(Path("borrowers"))
+    Path("borrowers/data/catalog.duckdb").unlink()
 
 
 if __name__ == "__main__":
@@ -120,7 +140,7 @@ if __name__ == "__main__":
         os.chdir(scratch)
         os.environ.pop("MBOE_DATA", None)
         make()
-        for name in ("data", "export", "spacy", "pack", "pulled"):
+        for name in ("data", "export", "spacy", "pack", "pulled", "borrowers/data"):
             archive.add(name, filter=lambda entry: entry.replace(uid=0, gid=0, uname="", gname="", deep=False))
         Path("answers.json").write_text(json.dumps(answers(Path(scratch)), ensure_ascii=False, indent=1))
         archive.add("answers.json")

@@ -18,9 +18,11 @@ HERE = Path(__file__).parent
 FIRST = "format-1"
 SECOND = "format-4"
 THIRD = "format-5"
+FOURTH = "format-6"
 EXPORTS = ("export", "data/exported")
 
-each_release = pytest.mark.parametrize("release", [FIRST, SECOND, THIRD])
+each_release = pytest.mark.parametrize("release", [FIRST, SECOND, THIRD, FOURTH])
+each_older_format = pytest.mark.parametrize("release", [FIRST, SECOND, THIRD])
 
 
 def unpack(release, root):
@@ -121,7 +123,7 @@ def run_upgraders(how, release, root, scratch):
     assert result.returncode == 0, result.stderr[-3000:]
 
 
-@each_release
+@each_older_format
 @pytest.mark.system
 def test_an_upgrade_that_is_killed_at_any_write_loses_nothing(release, tmp_path):
     root = unpack(release, tmp_path / "saved")
@@ -129,7 +131,7 @@ def test_an_upgrade_that_is_killed_at_any_write_loses_nothing(release, tmp_path)
     assert_opens_whole(root)
 
 
-@each_release
+@each_older_format
 def test_two_processes_may_upgrade_at_once(release, tmp_path):
     root = unpack(release, tmp_path / "saved")
     run_upgraders("race", release, root, tmp_path / "scratch")
@@ -157,6 +159,7 @@ def look_up(data):
         (FIRST, "embeddings/fixed/vectors.f16", classify),
         (SECOND, "annotators/en/wifi/hidden", link),
         (THIRD, "annotators/en/wifi/links", link),
+        (FOURTH, "annotators/en/wifi/links", link),
         (SECOND, "models/fixed/head.safetensors", classify),
         (SECOND, "embeddings/fixed/vectors.f16", classify),
     ],
