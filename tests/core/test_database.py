@@ -7,6 +7,7 @@ from mboe import MboeError
 from mboe_core.errors import writing_to
 from mboe_core.runtime.machine import Resources
 from mboe_core.tables.database import open_database
+from mboe_pipeline.tables.mentions import list_phrases
 
 SORTED = "create table key as select md5(range::varchar) as mention from range(600000) order by mention"
 
@@ -26,3 +27,11 @@ def test_no_room_to_spill_is_reported_as_a_full_disk_and_not_as_too_little_memor
         open_database("en", Resources(1, 5 * 10**7), tmp_path) as database,
     ):
         database.run("", f"set max_temp_directory_size = '1MB'; {SORTED}")
+
+
+def test_more_anchors_than_fit_in_memory_are_grouped_and_then_sorted(tmp_path):
+    targets = "(select 1 as article_id, 1 as target_id, 'A' as title, true as is_entity)"
+    links = "(select md5(range::varchar) as anchor, range as target_id from range(1_000_000))"
+    with open_database("en", Resources(1, 2 * 10**8), tmp_path) as database:
+        list_phrases(database, "en", targets, links)
+        assert sum(map(len, database.batches("from phrase order by mention, page_id"))) == 1_000_001

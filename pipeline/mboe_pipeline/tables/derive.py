@@ -69,7 +69,7 @@ def derive(
     indexer = Indexer(database, lang, tables, build / INDEX_FOLDER)
     indexer.begin()
     casing = read_articles(database, lang, tables, scratch, DocumentCounter(compiler.matcher, counts), indexer, workers)
-    database.connection.execute("drop view phrase; drop table name")
+    database.connection.execute("drop table name")
     write_mentions(database, tables, mentions, counts)
 
     # Write the store and the index.

@@ -8,7 +8,7 @@ DuckDB sorts the phrases by mention, once. From there on they are streamed, and 
 position in that order. The matcher needs them in the order of their hashes, and a position in that one is a *key*.
 
     name      article_id, target_id, name: a DuckDB table with a row for each title that leads to an entity
-    phrase    mention, page_id, links, is_name: a view with a row for each distinct anchor and target, and each name
+    phrase    mention, page_id, links, is_name: a table with a row for each distinct anchor and target, and each name
 """
 
 from collections import Counter
@@ -39,7 +39,7 @@ _QUALIFIER = r"(.)(?: \([^()]*\)| ?（[^（）]*）)$"
 
 
 def list_phrases(database: Database, lang: str, targets: str, links: str) -> None:
-    """Make the table `name` and the view `phrase`.
+    """Make the tables `name` and `phrase`.
 
     `targets` is an SQL source with the columns of `Pages.targets`, and `links` is one with `anchor` and `target_id`.
     """
@@ -47,7 +47,7 @@ def list_phrases(database: Database, lang: str, targets: str, links: str) -> Non
     create: Callable[..., object] = database.connection.create_function
     create("mention_key", lambda texts: mention_keys(texts, lang), ["varchar"], "varchar", type="arrow")
     database.run(
-        "listing names",
+        "counting anchors",
         rf"""
         create table name as
         select article_id, target_id,
@@ -55,7 +55,8 @@ def list_phrases(database: Database, lang: str, targets: str, links: str) -> Non
         from {targets} where is_entity;
 
         -- Anchors are grouped before they are folded, so a repeated one is folded once. Names get 0 links here.
-        create view phrase as
+        -- A view would run out of memory on a large wiki, since DuckDB would hold the groups while it sorts them.
+        create table phrase as
         select mention_key(anchor) as mention, coalesce(target_id, {NO_PAGE}) as page_id, links, false as is_name
         from (select anchor, target_id, count(*) as links from {links} group by all)
         union all
@@ -125,6 +126,7 @@ class Mentions:
                 rows = pages.rows_of(counted.pop("page_id"))
                 append_columns(files, **counted, row=rows, form=forms_of(lang, counted["mention"]))
                 advance(len(phrases))
+        database.connection.execute("drop table phrase")
         self.texts = strings.to_arrow(string_column(files, "mention"))
         self.links: Array = files["mention_links"]
         # In CSR layout, mention `m` has the candidates from `_starts[m]` up to `_starts[m + 1]`.

@@ -211,7 +211,7 @@ class Patch:
         database.run(
             "computing commonness",
             f"""
-            create table counted as from phrase;
+            alter table phrase rename to counted;
             -- The old candidates of the mentions that have just been counted.
             create table earlier as
             select *, parse_filename(filename) as file from {old_candidates}
