@@ -211,22 +211,21 @@ class Patch:
         database.run(
             "computing commonness",
             f"""
-            alter table phrase rename to counted;
             -- The old candidates of the mentions that have just been counted.
             create table earlier as
             select *, parse_filename(filename) as file from {old_candidates}
-            where mention in (select mention from counted);
+            where mention in (select mention from phrase);
             -- If a mention's old rows span several files, all its new rows go into the first.
             create table recounted as select mention, min(file) as file from earlier group by all;
 
             -- Add the old candidates in other families to the new counts.
             delete from earlier where page_id in (select page_id from page);
-            insert into counted select mention, page_id, links, is_name from earlier;
+            insert into phrase select mention, page_id, links, is_name from earlier;
             insert into entity select distinct page_id, title, qid from earlier;
             create table candidate (mention text, page_id bigint, links bigint, is_name boolean, commonness double)
             """,
         )
-        phrases = "from counted semi join entity using (page_id) where mention != '' order by mention, page_id"
+        phrases = "from phrase semi join entity using (page_id) where mention != '' order by mention, page_id"
         # A second cursor does the writing, because the connection itself is busy reading.
         with database.connection.cursor() as writer:
             for batch in in_whole_runs(database.batches(phrases), "mention"):
