@@ -99,7 +99,7 @@ def test_a_name_is_respelled_where_a_word_joins_it_to_the_next(sample):
 
 
 def test_a_surname_that_no_editor_has_linked_proposes_its_best_known_bearer(sample):
-    """Whether it is then linked is close, and differs between the fits of different processors."""
+    """The test asks only for the proposal, because the fits of two machines disagreed on whether to link it."""
     spans = mboe.Annotator(sample[0], explain=True).annotate(["Trump said so."], "en")
     titles = [candidate["title"] for candidate in spans.filter(text="Trump")["candidates"].item()]
     assert next(filter(None, titles)) == "Donald Trump"
