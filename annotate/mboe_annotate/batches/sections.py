@@ -13,8 +13,8 @@ from mboe_core.native.strings import arrow_strings
 
 SECTION_CHARACTERS = 20_000
 BATCH_CHARACTERS = 400_000
-# Fitting scans this much of a wiki's text at once, so that the tokens stay in the processor's cache.
-SLICE_BYTES = 500_000
+# Fitting scans this much of a wiki's text at once. That hides the cost of each call to polars, and bounds the memory.
+SLICE_BYTES = 4_000_000
 # The places to cut a text, best first.
 _BREAKS = ("\n", ". ", "。", " ")
 

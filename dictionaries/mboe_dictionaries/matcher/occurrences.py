@@ -14,10 +14,10 @@ import numpy as np
 
 from mboe_core.native import strings
 from mboe_core.native.hashing import scramble, signed
-from mboe_core.native.jit import Array, kernel, routine
+from mboe_core.native.jit import Array, inlined, kernel, routine
 from mboe_core.native.strings import Strings
-from mboe_core.native.utf8 import LINE_FEED, decode
-from mboe_dictionaries.matcher.alphabet import PUNCTUATION, UPPER, WORD, first_unit, kind_of
+from mboe_core.native.utf8 import LINE_FEED, byte_at, decode
+from mboe_dictionaries.matcher.alphabet import KIND_MASK, PUNCTUATION, UPPER, WORD, first_unit, kind_of
 from mboe_dictionaries.matcher.index import (
     Index,
     first_key,
@@ -81,58 +81,68 @@ class Occurrences(NamedTuple):
 # The dtypes of the columns above, in order.
 _TOKEN_TYPES = (np.int32, np.uint64, np.uint8, np.int32, np.int32, np.int64, np.int64)
 _OCCURRENCE_TYPES = (np.int32, np.int32, np.int32, np.uint8, np.uint8, np.bool_)
+# The flag of a token's shape for each kind of character.
+_SHAPE_OF_KIND = np.full(KIND_MASK + 1, IS_CHARACTER, np.uint8)
+_SHAPE_OF_KIND[[PUNCTUATION, WORD]] = 0, IS_WORD
 
 
-@routine
-def write_tokens(alphabet: Array, data: Array, text_offset: int, tokens: Array, out: Tokens, first_row: int) -> None:
+@inlined
+def _write_tokens(alphabet: Array, text: Array, text_offset: int, tokens: Array, out: Tokens, first_row: int) -> None:
     """Copy one text's `tokens` to the columns of `out`, from `first_row` on, and work out their shapes.
 
-    The text begins at byte `text_offset` of `data`. `tokens` has the tokeniser's records, whose offsets count from the
-    start of that text. `alphabet` is the table of how each character folds.
+    The text begins at byte `text_offset` of all the texts. `tokens` has the tokeniser's records, whose offsets count
+    from the start of `text`. `alphabet` is the table of how each character folds.
     """
-    opens_sentence = True
-    previous_end = text_offset
     for i, token in enumerate(tokens):
-        row = first_row + i
-        first_byte = text_offset + token.first_byte
-        point = decode(data, first_byte)[0]
-        unit = first_unit(alphabet, point)[0]  # the folded character, packed with its kind and flags such as UPPER
+        row = np.uint64(first_row + i)
+        out.word[row] = scramble(token.hash)  # mixes the bits, so that any of them can index a table
+        out.start[row] = token.start
+        out.stop[row] = token.stop
+        out.first_byte[row] = text_offset + token.first_byte
+        out.last_byte[row] = text_offset + token.last_byte
+    opens_sentence = True
+    position = 0  # in bytes
+    for i, token in enumerate(tokens):
         # A line feed in the gap before the token starts a new line.
-        for gap_offset in range(previous_end, first_byte):
-            opens_sentence |= data[gap_offset] == LINE_FEED
+        while position < token.first_byte and byte_at(text, position) != LINE_FEED:
+            position += 1
+        opens_sentence |= position < token.first_byte
+        position = signed(token.last_byte)
+        point = decode(text, signed(token.first_byte))[0]
+        unit = first_unit(alphabet, point)[0]  # the folded character, packed with its kind and flags such as UPPER
         kind = kind_of(unit)
-        if kind == WORD:
-            shape = IS_WORD
-        elif kind == PUNCTUATION:
-            shape = 0
-        else:
-            shape = IS_CHARACTER
+        shape = signed(_SHAPE_OF_KIND[np.uint64(kind)])
         # Multiplying a flag by a condition sets it without a branch.
         shape |= HAS_CAPITAL * bool(unit & UPPER)
         shape |= IS_NUMBER * (_DIGIT_ZERO <= point <= _DIGIT_NINE)
         shape |= OPENS_SENTENCE * opens_sentence
-        # The next token opens a sentence if this one ends a sentence, or is punctuation at the start of one.
-        opens_sentence = point in _SENTENCE_ENDS or (opens_sentence and kind == PUNCTUATION)
-        previous_end = text_offset + token.last_byte
-        out.word[row] = scramble(token.hash)  # mixes the bits, so that any of them can index a table
-        out.shape[row] = shape
-        out.start[row] = token.start
-        out.stop[row] = token.stop
-        out.first_byte[row] = first_byte
-        out.last_byte[row] = previous_end
+        out.shape[np.uint64(first_row + i)] = shape
+        # The next token opens a sentence if this one is punctuation at the start of one, or if it ends one.
+        opens_sentence &= kind == PUNCTUATION
+        for sentence_end in _SENTENCE_ENDS:
+            opens_sentence |= point == sentence_end
 
 
-@routine
-def case_of(shapes: Array, is_in_capitals: bool) -> int:
-    """Return which of CASES an occurrence is written in, given the shapes of its tokens."""
-    if is_in_capitals:
+@inlined
+def _write_empty_token(out: Tokens, row: int) -> None:
+    out.word[row] = 0
+    out.shape[row] = 0
+    out.start[row] = out.stop[row] = 0
+    out.first_byte[row] = out.last_byte[row] = 0
+
+
+@inlined
+def _case_of(tokens: Array, shapes: Array, first: int, last: int) -> int:
+    """Return which of CASES `tokens[first:last]` are written in. `shapes` has the shape of each token."""
+    if in_capitals(tokens, first, last):
         return IN_CAPITALS
-    for shape in shapes[1:]:
-        if shape & HAS_CAPITAL:
+    for token in range(first + 1, last):
+        if shapes[np.uint64(token)] & HAS_CAPITAL:
             return CAPITALISED
-    if not shapes[0] & HAS_CAPITAL:
+    shape = shapes[np.uint64(first)]
+    if not shape & HAS_CAPITAL:
         return LOWER_CASE
-    return INITIAL if shapes[0] & OPENS_SENTENCE else CAPITALISED
+    return INITIAL if shape & OPENS_SENTENCE else CAPITALISED
 
 
 @kernel
@@ -150,6 +160,8 @@ def _scan(
     """
     index = matcher.keys
     tokens = buffers.tokens
+    out_tokens.doc[0] = 0
+    _write_empty_token(out_tokens, 0)
     first_row = 1  # of the current text's tokens, after the empty token
     occurrence_count = 0
     for doc in range(len(texts.offsets) - 1):
@@ -158,7 +170,9 @@ def _scan(
         token_count = tokenise_text(matcher, text, buffers)
         if first_row + token_count < len(out_tokens.doc):
             out_tokens.doc[first_row : first_row + token_count + 1] = doc  # with the empty token after the text
-            write_tokens(index.alphabet, texts.data, text_offset, tokens[:token_count], out_tokens, first_row)
+            _write_tokens(index.alphabet, text, text_offset, tokens[:token_count], out_tokens, first_row)
+            _write_empty_token(out_tokens, first_row + token_count)
+            shapes = out_tokens.shape[first_row:]
             # Each round fills `buffers.matches` with the matches that begin in the next WINDOW tokens.
             for window_start in range(0, token_count, WINDOW):
                 match_count = find_matches(matcher, text, buffers, token_count, window_start)
@@ -168,16 +182,15 @@ def _scan(
                     # Cast the token numbers, since numba makes a float of a signed plus an unsigned integer.
                     first = signed(match.first)
                     last = signed(match.last)
-                    # Of keys that differ only in spaces or punctuation, take the one that is spelled like the text.
-                    key = key_as_spelled(index, match, tokens, text)
                     if occurrence_count < len(occurrences.key):
-                        occurrences.first[occurrence_count] = first_row + first
-                        occurrences.last[occurrence_count] = first_row + last
-                        occurrences.key[occurrence_count] = key
-                        shapes = out_tokens.shape[first_row + first : first_row + last]
-                        occurrences.case[occurrence_count] = case_of(shapes, in_capitals(tokens, first, last))
-                        occurrences.skipped[occurrence_count] = match.prefix_characters
-                        occurrences.is_exact[occurrence_count] = match.kind == EXACT
+                        row = np.uint64(occurrence_count)
+                        occurrences.first[row] = first_row + first
+                        occurrences.last[row] = first_row + last
+                        # Of keys that differ only in spaces or punctuation, take the one that is spelled like the text.
+                        occurrences.key[row] = key_as_spelled(index, match, tokens, text)
+                        occurrences.case[row] = _case_of(tokens, shapes, first, last)
+                        occurrences.skipped[row] = match.prefix_characters
+                        occurrences.is_exact[row] = match.kind == EXACT
                     occurrence_count += 1
         first_row += token_count + 1
     return first_row, occurrence_count
@@ -193,7 +206,7 @@ def scan(matcher: Matcher, inexact_probabilities: Array, texts: Strings) -> tupl
     # The first guess is a row for every two bytes, and two more for each text.
     token_room = occurrence_room = text_bytes // 2 + 2 * len(texts.offsets)
     while True:
-        tokens = Tokens._make(np.zeros(token_room, dtype) for dtype in _TOKEN_TYPES)
+        tokens = Tokens._make(np.empty(token_room, dtype) for dtype in _TOKEN_TYPES)
         occurrences = Occurrences._make(np.empty(occurrence_room, dtype) for dtype in _OCCURRENCE_TYPES)
         token_count, occurrence_count = _scan(matcher, inexact_probabilities, texts, buffers, tokens, occurrences)
         if token_count <= token_room and occurrence_count <= occurrence_room:
