@@ -33,5 +33,5 @@ def test_more_anchors_than_fit_in_memory_are_grouped_and_then_sorted(tmp_path):
     targets = "(select 1 as article_id, 1 as target_id, 'A' as title, true as is_entity)"
     links = "(select md5(range::varchar) as anchor, range as target_id from range(1_000_000))"
     with open_database("en", Resources(1, 2 * 10**8), tmp_path) as database:
-        list_phrases(database, "en", targets, links)
+        list_phrases(database, "en", targets, [links])
         assert sum(map(len, database.batches("from phrase order by mention, page_id"))) == 1_000_001

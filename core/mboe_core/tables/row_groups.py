@@ -37,10 +37,10 @@ class RowGroup:
         return pq.ParquetFile(self.path).read_row_group(self.number, columns, use_threads=False)
 
 
-def row_groups(texts: Path) -> list[RowGroup]:
-    """Return the non-empty row groups of the table in the folder `texts`, by page id. Only metadata is read."""
+def row_groups(table: Path) -> list[RowGroup]:
+    """Return the non-empty row groups of the table in a folder, by the page id in its first column."""
     groups = []
-    for path in texts.glob("*.parquet"):
+    for path in table.glob("*.parquet"):
         metadata = pq.read_metadata(path)
         for number in range(metadata.num_row_groups):
             group = metadata.row_group(number)

@@ -8,11 +8,12 @@ DuckDB sorts the phrases by mention, once. From there on they are streamed, and 
 position in that order. The matcher needs them in the order of their hashes, and a position in that one is a *key*.
 
     name      article_id, target_id, name: a DuckDB table with a row for each title that leads to an entity
-    phrase    mention, page_id, links, is_name: a table with a row for each distinct anchor and target, and each name
+    phrase    mention, page_id, links, is_name: a table of the names, and of the anchors with their targets
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,43 +27,60 @@ from mboe_core.runtime.progress import progress
 from mboe_core.saving.drafts import Draft
 from mboe_core.tables.catalog import parquet
 from mboe_core.tables.database import Database, row_ranges
-from mboe_core.tables.row_groups import in_whole_runs
+from mboe_core.tables.row_groups import in_whole_runs, row_groups
 from mboe_dictionaries.entities.arrays import append_columns, spill_columns, start_columns, string_column
 from mboe_dictionaries.matcher.bulk_keys import mention_keys
 from mboe_dictionaries.matcher.index import forms_of
 from mboe_pipeline.tables.pages import Pages
 
 NO_PAGE = -1  # the `page_id` of a link to a missing page
+LINKS_AT_ONCE = 4_000_000  # that many fit in the default memory, even if no two are alike
 # A title that ends in a qualifier, as "Mercury (planet)" does, in ASCII or full-width brackets. The group is the
 # character before the qualifier, which ensures that something is left.
 _QUALIFIER = r"(.)(?: \([^()]*\)| ?（[^（）]*）)$"
 
 
-def list_phrases(database: Database, lang: str, targets: str, links: str) -> None:
+def in_parts(links: Path) -> list[str]:
+    """Return SQL sources that divide the Parquet table `links` among them, each with about LINKS_AT_ONCE rows."""
+    groups = row_groups(links)
+    part_numbers = np.cumsum([group.rows for group in groups]) // LINKS_AT_ONCE
+    first_ids = [groups[first].first_id for first in np.flatnonzero(np.diff(part_numbers, prepend=-1))]
+    bounds = [*first_ids, *(group.last_id + 1 for group in groups[-1:])]
+    return [
+        f"(from {parquet(links)} where source_id >= {low} and source_id < {high})" for low, high in pairwise(bounds)
+    ]
+
+
+def list_phrases(database: Database, lang: str, targets: str, parts: Sequence[str]) -> None:
     """Make the tables `name` and `phrase`.
 
-    `targets` is an SQL source with the columns of `Pages.targets`, and `links` is one with `anchor` and `target_id`.
+    `targets` is an SQL source with the columns of `Pages.targets`. `parts` are sources of links, with `anchor` and
+    `target_id`. Each part is grouped by itself, because DuckDB runs out of memory on all of a large wiki's groups.
     """
     # With "arrow", the function gets a whole column at a time.
     create: Callable[..., object] = database.connection.create_function
     create("mention_key", lambda texts: mention_keys(texts, lang), ["varchar"], "varchar", type="arrow")
     database.run(
-        "counting anchors",
+        "listing names",
         rf"""
         create table name as
         select article_id, target_id,
                if(title like '%)' or title like '%）', regexp_replace(title, '{_QUALIFIER}', '\1'), title) as name
         from {targets} where is_entity;
 
-        -- Anchors are grouped before they are folded, so a repeated one is folded once. Names get 0 links here.
-        -- A view would run out of memory on a large wiki, since DuckDB would hold the groups while it sorts them.
         create table phrase as
-        select mention_key(anchor) as mention, coalesce(target_id, {NO_PAGE}) as page_id, links, false as is_name
-        from (select anchor, target_id, count(*) as links from {links} group by all)
-        union all
-        select mention_key(name), target_id, 0, true from name
+        select mention_key(name) as mention, target_id as page_id, 0::bigint as links, true as is_name from name
         """,
     )
+    with progress(f"{lang}: counting anchors", len(parts), "parts") as advance:
+        for part in parts:
+            # Anchors are grouped before they are folded, so that a repeated one is folded once.
+            database.connection.execute(f"""
+                insert into phrase
+                select mention_key(anchor), coalesce(target_id, {NO_PAGE}), links, false
+                from (select anchor, target_id, count(*) as links from {part} group by all)
+            """)
+            advance(1)
 
 
 class Tally(NamedTuple):
@@ -117,7 +135,7 @@ class Mentions:
         self._files = files = Draft(scratch / "mentions", {})
         self.unused = Counter[str]()  # the numbers of links that give no candidate, by reason
         database.stream("targets", pages.targets())
-        list_phrases(database, lang, "targets", parquet(tables / "links"))
+        list_phrases(database, lang, "targets", in_parts(tables / "links"))
         start_columns(files, mention=str, mention_links=np.int64, candidate_count=np.int32, form=np.uint64)
         start_columns(files, row=np.int32, links=np.int64, is_name=np.bool_, commonness=np.float64)
         with progress(f"{lang}: counting mentions", None, "phrases") as advance:

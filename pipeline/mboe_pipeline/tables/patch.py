@@ -207,7 +207,7 @@ class Patch:
             delete from target where target_id not in (select page_id from page);
             delete from entity where page_id not in (select page_id from page);
         """)
-        mentions.list_phrases(database, self._lang, "target", self._family_links(self._new_tables))
+        mentions.list_phrases(database, self._lang, "target", [self._family_links(self._new_tables)])
         database.run(
             "computing commonness",
             f"""
