@@ -2,12 +2,14 @@ import bz2
 import json
 import shutil
 
+import numpy as np
 import polars as pl
 import pytest
 import spacy
 
 import mboe
 from mboe import Annotator, MboeError
+from mboe_annotate.entity_types import classifier
 from tests import newsroom as news, wikis
 
 TEXT = "Then Omar Diaz said so. She lives in Norton now. She joined Vexara too. It was a lantern."
@@ -111,3 +113,15 @@ def test_a_fit_without_categories_or_rules_still_types_every_entity(tmp_path):
     kb = wikis.build(tmp_path, {"Eik": "Ein [[skog]] i [[Noreg]].", "Skog": "", "Noreg": ""}, {"Noreg": "Q20"}, "nn")
     assert mboe.fit("types", lang="nn", data=kb).select(pl.sum("entities")).item() == 3
     assert types_of(kb, "nn")["Noreg"] == ("LOC", "item")
+
+
+def test_the_classifier_does_not_magnify_rounding_errors():
+    """Another processor adds in another order. Reversing the examples stands in for that."""
+    random = np.random.default_rng(0)
+    labels = random.integers(0, 5, 5000)
+    rows = np.arange(len(labels)).repeat(8)
+    features = random.zipf(1.3, len(rows)) * 5 + labels[rows] * (random.random(len(rows)) < 0.3)
+    view = classifier._feature_matrix(len(labels), [(rows, features)])
+    _, forwards = classifier.TypeClassifier([view], labels).predict([view])
+    _, backwards = classifier.TypeClassifier([view[::-1]], labels[::-1]).predict([view])
+    assert forwards == pytest.approx(backwards, abs=1e-6)

@@ -9,6 +9,7 @@ import pytest
 
 import mboe
 from mboe_pipeline.dumps import files
+from mboe_pipeline.tables import mentions
 from tests import wikis
 
 PAGES = {
@@ -155,3 +156,13 @@ def test_counts_equal_a_naive_count_however_the_dump_is_ordered_and_shared(tmp_p
         holding = {n for n, text in prose.items() if f" {mention} " in f" {text} "}
         counts = kb.sql(f"select linked_docs, docs from mentions where mention = '{mention}'").row(0)
         assert counts == (len(linked), len(linked | holding))
+
+
+@pytest.mark.parametrize("source_ids", [[], [4], [1, 1, 1, 1, 1, 2, 5, 5, 5, 8, 9, 9]])
+def test_the_parts_of_a_large_table_of_links_have_each_link_once(tmp_path, monkeypatch, source_ids):
+    monkeypatch.setattr(mentions, "LINKS_AT_ONCE", 3)
+    links = pl.DataFrame({"source_id": source_ids}, {"source_id": pl.Int64})
+    links.write_parquet(tmp_path / "part-0.parquet", row_group_size=2)
+    parts = [duckdb.sql(f"from {part}").pl()["source_id"].to_list() for part in mentions.in_parts(tmp_path)]
+    assert [source_id for part in parts for source_id in part] == source_ids
+    assert max(map(len, parts), default=0) <= 6  # the links of one page stay together

@@ -55,7 +55,7 @@ def test_confidence_is_calibrated_on_the_editors_links(sample):
         ("Anton said that he would come. We met Anton in Berlin.", ["Berlin"]),
         ("Morgan Stanley said profits rose. Morgan will hire.", ["Morgan Stanley"] * 2),
         ("Arsenal, Chelsea and Liverpool all won the league.", ["Arsenal F.C.", "Chelsea F.C.", "Liverpool F.C."]),
-        ("Obama said so.", ["Barack Obama"]),
+        ("Trump said so.", ["Donald Trump"]),
         ("The World Health Organization met. The WHO said so.", ["World Health Organization"] * 2),
     ],
 )
@@ -98,18 +98,6 @@ def test_a_name_is_respelled_where_a_word_joins_it_to_the_next(sample):
     assert best["title"] == "United States"
 
 
-def test_a_surname_that_no_editor_has_linked_proposes_its_best_known_bearer(sample):
-    """The test asks only for the proposal, because the fits of two machines disagreed on whether to link it."""
-    spans = mboe.Annotator(sample[0], explain=True).annotate(["Trump said so."], "en")
-    titles = [candidate["title"] for candidate in spans.filter(text="Trump")["candidates"].item()]
-    assert next(filter(None, titles)) == "Donald Trump"
-
-
-def test_a_cell_without_its_accents_finds_the_page(sample):
-    rows = mboe.Annotator(sample[0], threshold=0.1).reconcile(["Apple", "Microsoft Corp.", "Nestle", "SONY"], "en")
-    assert rows["title"][2] == "Nestlé"
-
-
 def test_given_spans_resolve_though_they_are_no_keys(sample):
     text = "Mr Blair told the United Nations that Barack Obama's visit to Microsoft Corp. in the Untied States was off."
     titles = {"Mr Blair": "Tony Blair", "the United Nations": "United Nations", "Barack Obama's": "Barack Obama"}
@@ -130,7 +118,7 @@ def test_a_given_pronoun_gets_no_link(sample):
 @pytest.mark.parametrize(
     "titles",
     [
-        {"Apple": "Apple Inc.", "Microsoft Corp.": "Microsoft", "7203": None, "SONY": "Sony"},
+        {"Apple": "Apple Inc.", "Microsoft Corp.": "Microsoft", "Nestle": "Nestlé", "7203": None, "SONY": "Sony"},
         {"Apple": "Apple", "Banana": "Banana", "Orange": "Orange (fruit)"},
         {"Georgia": "Georgia (U.S. state)", "Texas": "Texas", "Ohio": "Ohio"},
         {"Georgia": "Georgia (country)", "Armenia": "Armenia", "Turkey": "Turkey"},
