@@ -211,6 +211,13 @@ def _plan(corpus: Path, output: Path) -> list[Shard]:
         if target in by_target:
             raise MboeError(f"{by_target[target].source} and {source} would both give {target}. Rename one of them.")
         by_target[target] = Shard(source, target, name.as_posix())
+    for shard in by_target.values():
+        clashing = next((by_target[folder] for folder in shard.target.parents if folder in by_target), None)
+        if clashing:
+            raise MboeError(
+                f"{clashing.source} would give {clashing.target}, which must be a folder for the results of "
+                f"{shard.source}. Rename one of them."
+            )
     if not by_target:
         raise MboeError(f"{corpus} has no files to read. Check the path.")
     return list(by_target.values())

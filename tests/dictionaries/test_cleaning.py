@@ -64,6 +64,10 @@ def test_cleaned_text_is_matched_and_the_offsets_are_the_users(newsroom, method)
         ("<a>Germany</a><a href='/'>France</a>", {"Germany": "Germany", "France": "France"}),
         ("<span>Japan</span><span>Fran</span><span>ce", {"Japan": "Japan", "Fran</span><span>ce": "France"}),
         ("Content-Transfer-Encoding: quoted-printable\n\nIn Fran=C3=A7e", {"Fran=C3=A7e": "France"}),
+        (
+            'Content-Type: text/plain;\n charset="ISO-8859-1"\nContent-Transfer-Encoding: quoted-printable\n\nFran=E7e',
+            {"Fran=E7e": "France"},
+        ),
         (f"{'x' * 75}=\r\n{'x' * 71} Ger=\r\nmany", {"Ger=\r\nmany": "Germany"}),
         ("From: a@example.com\nSubject: Japan\nX-Mailer: France\n 2.0 Germany\n\nHello", {"Japan": "Japan"}),
         ("<video controls data-x src=France.mp4>Japan</video><img alt=Germany>", {"Japan": "Japan"}),

@@ -41,6 +41,7 @@ _TECHNICAL_NAME = re.compile(
 )
 
 _DECLARES_QUOTED_PRINTABLE = re.compile(r"(?mi)^Content-Transfer-Encoding:\s*+quoted-printable")
+_SINGLE_BYTE_CHARSET = re.compile(r'(?i);\s*+charset="?(iso-8859-(?:1[013-6]|[1-9])|windows-125[0-8]|koi8-[ru])\b')
 # Quoted-printable fills a line with up to 76 characters, the last of which is "=".
 _FULL_ENCODED_LINE = re.compile(r"(?m)^.{69,75}=\r?$")
 FEWEST_ENCODED_LINES = 2
@@ -56,11 +57,18 @@ def _is_quoted_printable(text: str) -> bool:
     return len(_FULL_ENCODED_LINE.findall(text)) >= FEWEST_ENCODED_LINES
 
 
+def _charset_of(text: str) -> str:
+    """Return the single-byte charset that a text's headers declare, or else UTF-8."""
+    declared = _SINGLE_BYTE_CHARSET.search(text)
+    return declared[1] if declared else "utf-8"
+
+
 def decoded_quoted_printable(text: str) -> Iterator[tuple[int, int, str]]:
-    """Yield edits that join soft line breaks and read escapes such as =C3=A3 as UTF-8."""
+    """Yield edits that join soft line breaks and decode escapes such as =C3=A3."""
     if _is_quoted_printable(text):
+        charset = _charset_of(text)
         for found in _ENCODED.finditer(text):
-            yield found.start(), found.end(), binascii.a2b_qp(found[0]).decode(errors="replace")
+            yield found.start(), found.end(), binascii.a2b_qp(found[0]).decode(charset, errors="replace")
 
 
 def _is_mail_header(block: str) -> bool:

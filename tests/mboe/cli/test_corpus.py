@@ -221,6 +221,14 @@ def test_two_shards_may_not_share_a_file_of_results(run, tmp_path):
         run("detect")
 
 
+def test_a_file_of_results_may_not_be_the_folder_of_another(run, tmp_path):
+    (tmp_path / "corpus/more.parquet").mkdir()
+    for name in ("more.csv", "more.parquet/part.csv"):
+        (tmp_path / "corpus" / name).write_text("text\nJapan\n")
+    with pytest.raises(MboeError, match="must be a folder"):
+        run("detect")
+
+
 @pytest.mark.system
 def test_a_killed_run_ends_with_the_rows_of_an_unbroken_one(run, tmp_path):
     for number in range(12):
