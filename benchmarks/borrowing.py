@@ -73,24 +73,22 @@ def names(given: argparse.Namespace) -> None:
     print(f"mean: {mean(shares):.1f}%")
 
 
-def sampled(given: argparse.Namespace) -> pl.DataFrame:
-    """Return a random sample of the links that have a QID and no page."""
+def borrowed_links(given: argparse.Namespace) -> pl.DataFrame:
+    """Return the links that have a QID and no page."""
     links = pl.concat(links_in(given, lang) for lang in SMALL).filter(pl.col("page_id").is_null())
     print(f"{len(links)} borrowed links", file=sys.stderr)
-    return links[np.random.default_rng(0).permutation(len(links))[:SAMPLE]].select(
-        "lang", "index_id", "text", "title", "sentence"
-    )
+    return links.select("lang", "index_id", "text", "title", "sentence")
 
 
 def sample(given: argparse.Namespace) -> None:
-    print(sampled(given).write_csv(), end="")
+    links = borrowed_links(given)
+    print(links[np.random.default_rng(0).permutation(len(links))[:SAMPLE]].write_csv(), end="")
 
 
 def precision(given: argparse.Namespace) -> None:
-    judged = sampled(given).join(pl.read_csv(LABELLED), ["lang", "index_id", "text", "title"], "left")
-    print(
-        f"{judged['is_right'].sum()} of {len(judged)} are right, and {judged['is_right'].null_count()} are not judged"
-    )
+    """Score the labelled links that the linker still makes. A new draw would differ whenever a single link did."""
+    judged = pl.read_csv(LABELLED).join(borrowed_links(given), ["lang", "index_id", "text", "title"], "semi")
+    print(f"{judged['is_right'].sum()} of {len(judged)} are right")
 
 
 def speed(given: argparse.Namespace) -> None:

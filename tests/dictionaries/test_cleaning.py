@@ -10,6 +10,7 @@ from mboe_core.native import strings
 from mboe_core.native.edits import Edits, apply_edits
 from mboe_core.native.strings import arrow_strings
 from mboe_dictionaries.cleaning.cleaned import Cleaned
+from mboe_dictionaries.cleaning.mail import decoded_quoted_printable
 from mboe_dictionaries.cleaning.steps import plain_texts
 from tests import fuzz, wikis
 
@@ -256,3 +257,12 @@ def test_each_character_leads_back_to_where_it_came_from(documents):
     clean = Cleaned(arrow_strings([]), arrow_strings(texts), [changes], np.ones(len(texts), np.bool_), np.empty(0))
     rows = clean.restore(rows.with_columns(text=pl.lit("")))
     assert rows.rows() == [(doc, a, b, texts[doc][a:b]) for doc, _, a, b in expected]
+
+
+def test_each_part_of_a_mail_is_decoded_in_its_own_charset():
+    parts = {"utf-8": "=C3=A3", "ISO-8859-1": "=8A=E3", "wındows-1252": "=C3=BC", "koi8-r": "=D1"}
+    text = "Content-Transfer-Encoding: quoted-printable\n\n=C3=A9\n" + "".join(
+        f"Content-Type: text/plain; charset={charset}\n\n> Content-Type: a/b; charset=cp1251\n{body}\n"
+        for charset, body in parts.items()
+    )
+    assert [decoded for _, _, decoded in decoded_quoted_printable(text)] == ["é", "ã", "Šã", "ü", "я"]

@@ -166,3 +166,9 @@ def test_the_parts_of_a_large_table_of_links_have_each_link_once(tmp_path, monke
     parts = [duckdb.sql(f"from {part}").pl()["source_id"].to_list() for part in mentions.in_parts(tmp_path)]
     assert [source_id for part in parts for source_id in part] == source_ids
     assert max(map(len, parts), default=0) <= 6  # the links of one page stay together
+
+
+def test_anchors_that_are_counted_in_parts_give_the_same_tables(orchard, tmp_path, monkeypatch):
+    monkeypatch.setattr(mentions, "LINKS_AT_ONCE", 2)
+    monkeypatch.setattr("mboe_pipeline.tables.links.GROUP_ROWS", 2)
+    assert wikis.all_rows(wikis.build(tmp_path, PAGES, ITEMS)) == wikis.all_rows(orchard)

@@ -13,7 +13,7 @@ from mboe_core.native.strings import arrow_strings
 
 SECTION_CHARACTERS = 20_000
 BATCH_CHARACTERS = 400_000
-# Fitting scans this much of a wiki's text at once. That hides the cost of each call to polars, and bounds the memory.
+# Fitting scans this much of a wiki's text at once. More spreads polars' cost per call, and less saves memory.
 SLICE_BYTES = 4_000_000
 # The places to cut a text, best first.
 _BREAKS = ("\n", ". ", "。", " ")

@@ -57,7 +57,9 @@ def _feature_matrix(
     ones = np.ones(len(rows), np.float32)  # repeats of a feature are summed
     matrix = sparse.csr_matrix((ones, (rows, hashes % HASHED_FEATURES)), (row_count, HASHED_FEATURES))
     row_totals = np.repeat(np.asarray(matrix.sum(1)).ravel(), np.diff(matrix.indptr))  # for each stored value
-    matrix.data = np.sqrt(matrix.data / row_totals) * (row_totals / UNIT_NORM_FEATURES) ** norm_exponent
+    # In single precision, the last bit of a power would depend on the processor.
+    norms = (row_totals.astype(np.float64) / UNIT_NORM_FEATURES) ** norm_exponent
+    matrix.data = np.sqrt(matrix.data / row_totals) * norms.astype(np.float32)
     return matrix
 
 

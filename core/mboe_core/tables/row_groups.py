@@ -38,7 +38,10 @@ class RowGroup:
 
 
 def row_groups(table: Path) -> list[RowGroup]:
-    """Return the non-empty row groups of the table in a folder, by the page id in its first column."""
+    """Return the non-empty row groups of a folder's table, sorted by the page id in its first column.
+
+    Only metadata is read.
+    """
     groups = []
     for path in table.glob("*.parquet"):
         metadata = pq.read_metadata(path)

@@ -6,6 +6,7 @@ that no name can match across. These steps run in Python, so `may_be_mail` first
 
 import binascii
 import re
+from bisect import bisect
 from collections.abc import Iterator
 
 import numpy as np
@@ -41,7 +42,10 @@ _TECHNICAL_NAME = re.compile(
 )
 
 _DECLARES_QUOTED_PRINTABLE = re.compile(r"(?mi)^Content-Transfer-Encoding:\s*+quoted-printable")
-_SINGLE_BYTE_CHARSET = re.compile(r'(?i);\s*+charset="?(iso-8859-(?:1[013-6]|[1-9])|windows-125[0-8]|koi8-[ru])\b')
+_CONTENT_TYPE = re.compile(rf"(?mi)^Content-Type:.*+(?:{_CONTINUATION})*+")
+_SINGLE_BYTE_CHARSET = re.compile(
+    r'(?ai)charset="?(iso-8859-(?:1[013-6]|[1-9])|(?:windows-|cp)125[0-8]|koi8-[ru])\b',
+)
 # Quoted-printable fills a line with up to 76 characters, the last of which is "=".
 _FULL_ENCODED_LINE = re.compile(r"(?m)^.{69,75}=\r?$")
 FEWEST_ENCODED_LINES = 2
@@ -57,17 +61,22 @@ def _is_quoted_printable(text: str) -> bool:
     return len(_FULL_ENCODED_LINE.findall(text)) >= FEWEST_ENCODED_LINES
 
 
-def _charset_of(text: str) -> str:
-    """Return the single-byte charset that a text's headers declare, or else UTF-8."""
-    declared = _SINGLE_BYTE_CHARSET.search(text)
-    return declared[1] if declared else "utf-8"
+def _charset_of(content_type: str) -> str:
+    """Return the single-byte charset that a Content-Type header declares, or else UTF-8."""
+    declared = _SINGLE_BYTE_CHARSET.search(content_type)
+    charset = declared[1].lower() if declared else "utf-8"
+    # Programs that write Windows-1252 often give it the name of this subset.
+    return "windows-1252" if charset == "iso-8859-1" else charset
 
 
 def decoded_quoted_printable(text: str) -> Iterator[tuple[int, int, str]]:
-    """Yield edits that join soft line breaks and decode escapes such as =C3=A3."""
+    """Yield edits that join soft line breaks, and decode escapes such as =C3=A3 in the charset of the mail's part."""
     if _is_quoted_printable(text):
-        charset = _charset_of(text)
+        headers = list(_CONTENT_TYPE.finditer(text))
+        part_starts = [header.start() for header in headers]
+        charsets = ["utf-8", *(_charset_of(header[0]) for header in headers)]
         for found in _ENCODED.finditer(text):
+            charset = charsets[bisect(part_starts, found.start())]
             yield found.start(), found.end(), binascii.a2b_qp(found[0]).decode(charset, errors="replace")
 
 

@@ -6,6 +6,8 @@ probability. `look_up` answers a simpler question: which key a whole phrase is.
 
 The tokens of all the texts are numbered together. Every range here, such as `first` to `last`, excludes its end. The
 kernels cannot allocate, so `scan` guesses the size of the output, and runs again if the guess was too small.
+
+Indexes are cast to `np.uint64`, which spares numba its test for a negative index. `signed` casts to int64.
 """
 
 from typing import NamedTuple
@@ -93,6 +95,7 @@ def _write_tokens(alphabet: Array, text: Array, text_offset: int, tokens: Array,
     The text begins at byte `text_offset` of all the texts. `tokens` has the tokeniser's records, whose offsets count
     from the start of `text`. `alphabet` is the table of how each character folds.
     """
+    # The copying has a loop of its own, which runs without branches.
     for i, token in enumerate(tokens):
         row = np.uint64(first_row + i)
         out.word[row] = scramble(token.hash)  # mixes the bits, so that any of them can index a table
@@ -103,7 +106,7 @@ def _write_tokens(alphabet: Array, text: Array, text_offset: int, tokens: Array,
     opens_sentence = True
     position = 0  # in bytes
     for i, token in enumerate(tokens):
-        # A line feed in the gap before the token starts a new line.
+        # A line feed in the gap before the token starts a new line. This loop stops short of the token only at one.
         while position < token.first_byte and byte_at(text, position) != LINE_FEED:
             position += 1
         opens_sentence |= position < token.first_byte
@@ -125,6 +128,7 @@ def _write_tokens(alphabet: Array, text: Array, text_offset: int, tokens: Array,
 
 @inlined
 def _write_empty_token(out: Tokens, row: int) -> None:
+    """Write zeros to every column of a row but `doc`, which the caller fills."""
     out.word[row] = 0
     out.shape[row] = 0
     out.start[row] = out.stop[row] = 0

@@ -8,7 +8,8 @@ DuckDB sorts the phrases by mention, once. From there on they are streamed, and 
 position in that order. The matcher needs them in the order of their hashes, and a position in that one is a *key*.
 
     name      article_id, target_id, name: a DuckDB table with a row for each title that leads to an entity
-    phrase    mention, page_id, links, is_name: a table of the names, and of the anchors with their targets
+    phrase    mention, page_id, links, is_name: a table of the names, and of the anchors with their targets.
+              A mention and a page may have several rows, which `tally` adds up
 """
 
 from collections import Counter
@@ -41,7 +42,10 @@ _QUALIFIER = r"(.)(?: \([^()]*\)| ?（[^（）]*）)$"
 
 
 def in_parts(links: Path) -> list[str]:
-    """Return SQL sources that divide the Parquet table `links` among them, each with about LINKS_AT_ONCE rows."""
+    """Return SQL sources that divide the Parquet table `links` among them, each with about LINKS_AT_ONCE rows.
+
+    A part is a range of `source_id`, which starts at the first id of a row group. An empty table has no parts.
+    """
     groups = row_groups(links)
     part_numbers = np.cumsum([group.rows for group in groups]) // LINKS_AT_ONCE
     first_ids = [groups[first].first_id for first in np.flatnonzero(np.diff(part_numbers, prepend=-1))]
@@ -55,7 +59,8 @@ def list_phrases(database: Database, lang: str, targets: str, parts: Sequence[st
     """Make the tables `name` and `phrase`.
 
     `targets` is an SQL source with the columns of `Pages.targets`. `parts` are sources of links, with `anchor` and
-    `target_id`. Each part is grouped by itself, because DuckDB runs out of memory on all of a large wiki's groups.
+    `target_id`. Each part is grouped by itself, because DuckDB runs out of memory on all of a large wiki's distinct
+    pairs. `phrase` is no view for the same reason: DuckDB would hold those pairs while it sorted them.
     """
     # With "arrow", the function gets a whole column at a time.
     create: Callable[..., object] = database.connection.create_function
