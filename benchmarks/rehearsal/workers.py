@@ -15,6 +15,7 @@ if __name__ == "__main__":
     parser.add_argument("mirror", type=Path)
     parser.add_argument("work", type=Path)
     given = parser.parse_args()
+    given.work.mkdir(parents=True, exist_ok=True)
     seconds = []
     for workers in (1, 2):
         with tempfile.TemporaryDirectory(dir=given.work) as data:
