@@ -47,9 +47,11 @@ def in_parts(links: Path) -> list[str]:
     A part is a range of `source_id`, which starts at the first id of a row group. An empty table has no parts.
     """
     groups = row_groups(links)
+    if not groups:
+        return []
     part_numbers = np.cumsum([group.rows for group in groups]) // LINKS_AT_ONCE
     first_ids = [groups[first].first_id for first in np.flatnonzero(np.diff(part_numbers, prepend=-1))]
-    bounds = [*first_ids, *(group.last_id + 1 for group in groups[-1:])]
+    bounds = [*first_ids, groups[-1].last_id + 1]
     return [
         f"(from {parquet(links)} where source_id >= {low} and source_id < {high})" for low, high in pairwise(bounds)
     ]
@@ -60,7 +62,7 @@ def list_phrases(database: Database, lang: str, targets: str, parts: Sequence[st
 
     `targets` is an SQL source with the columns of `Pages.targets`. `parts` are sources of links, with `anchor` and
     `target_id`. Each part is grouped by itself, because DuckDB runs out of memory on all of a large wiki's distinct
-    pairs. `phrase` is no view for the same reason: DuckDB would hold those pairs while it sorted them.
+    pairs. `phrase` is a table for the same reason: with a view, DuckDB would hold the pairs while it sorted them.
     """
     # With "arrow", the function gets a whole column at a time.
     create: Callable[..., object] = database.connection.create_function
